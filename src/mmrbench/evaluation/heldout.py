@@ -93,7 +93,7 @@ def recommendation(advice: Advice, goals: Goals, statement: str) -> Recommendati
 def at_budget(trial: Trial, recipe: Recipe) -> AtBudget:
     plan = trial.calibration.following(recipe).plan(recipe.budget)
     weights = trial.weights(trial.choices(recipe))
-    accuracy, cost = trial.resampled(weights)
+    accuracy, cost = trial.resampled(weights).stacked().T
     best, comparison = trial.best_model, trial.comparison
     return AtBudget(
         share=recipe.budget,

@@ -14,7 +14,6 @@ from mmrbench.evaluation.search import NEAR_TIE, Search
 from mmrbench.evaluation.trial import Trial
 from mmrbench.evaluation.verdict import why_too_few
 from mmrbench.evaluation.wording import SLIGHT_SHARE, percent
-from mmrbench.outcomes.gaps import newcomers
 from mmrbench.policy.calibration import Recipe
 
 
@@ -34,8 +33,7 @@ class Newcomer:
 
 
 def assess_newcomers(assessment: Assessment, advice: Advice, goals: Goals) -> list[Newcomer]:
-    sampled = [m for m in newcomers(assessment.data.table) if m != advice.baseline]
-    return [_assess(model, assessment, advice, goals) for model in sampled]
+    return [_assess(model, assessment, advice, goals) for model in advice.newcomers]
 
 
 def _assess(model: int, assessment: Assessment, advice: Advice, goals: Goals) -> Newcomer:
@@ -48,13 +46,8 @@ def _assess(model: int, assessment: Assessment, advice: Advice, goals: Goals) ->
     )
     comparison, names = tested.comparison, tested.test.models
     gain = comparison.lead(*(comparison.auc(each.comparison.router) for each in (tested, before)))
-    saved, baseline_cost = (
-        tested.resampled(then)[1] - tested.resampled(now)[1],
-        comparison.models.cost[:, advice.baseline],
-    )
-    saving = Estimate.of(
-        np.divide(saved, baseline_cost, out=np.zeros_like(saved), where=baseline_cost > 0)
-    )
+    cost_now, cost_then = tested.resampled(now, then).cost.T
+    saving = tested.saving(cost_then - cost_now, advice.baseline)
     taken = now[:, model] @ then / len(now)
     takes_from = {
         names[at]: float(taken[at]) for at in np.argsort(-taken) if taken[at] >= SLIGHT_SHARE

@@ -46,37 +46,32 @@ def measure(role: Role, found: Found, trial: Trial, baseline: int, goals: Goals)
     """The figures are the trial's. Whether the option is safe was settled when it was found."""
     recipe, comparison = found.recipe, trial.comparison
     weights = trial.expected_weights(recipe)
-    accuracy, cost = trial.resampled(weights)
-    baseline_cost = comparison.models.cost[:, baseline]
-    saved = baseline_cost - cost
-    share_saved = np.divide(saved, baseline_cost, out=np.zeros_like(saved), where=baseline_cost > 0)
+    accuracy, cost = trial.resampled(weights).stacked().T
+    saved = comparison.models.cost[:, baseline] - cost
     change = Estimate.of(accuracy - comparison.models.quality[:, baseline])
+    change = _with_unseen_loss(change, weights[:, baseline], trial.effective_groups)
     shares = {name: share for name, share in trial.shares(weights).items() if share > ROUNDING}
     kind: Kind = "router" if recipe.routes else "mix" if len(shares) > 1 else "model"
     names = {"router": trial.router.name, "mix": "mix", "model": next(iter(shares))}
     monthly = goals.monthly_queries
-    option = Option(
+    return Option(
         option=role,
         kind=kind,
         name=names[kind],
         budget=recipe.budget,
         routed_share=_routed_share(recipe, trial),
         accuracy=float(accuracy[0]),
-        accuracy_change=_with_unseen_loss(change, weights[:, baseline], trial.effective_groups),
+        accuracy_change=change,
         accuracy_change_bound=found.bound
         if trial.deployed is None
         else _fresh_bound(recipe, trial, baseline, goals),
         cost_per_1000=PER * float(cost[0]),
         saved_per_1000=PER * float(saved[0]),
-        saving=Estimate.of(share_saved),
+        saving=trial.saving(saved, baseline),
         monthly_saving=Estimate.of(monthly * saved) if monthly else None,
         shares=shares,
-        safe=found.bound >= -goals.max_accuracy_drop - ROUNDING,
-    )
-    return (
-        replace(option, safe=False)
-        if option.accuracy_change.high < -goals.max_accuracy_drop
-        else option
+        safe=found.bound >= -goals.max_accuracy_drop - ROUNDING
+        and change.high >= -goals.max_accuracy_drop,
     )
 
 

@@ -15,7 +15,7 @@ from mmrbench.evaluation.newcomers import assess_newcomers
 from mmrbench.evaluation.search import round_up
 from mmrbench.evaluation.sweep import PaperMetrics, best_single_model, paper_frontier, paper_metrics
 from mmrbench.evaluation.trial import Trial
-from mmrbench.evaluation.verdict import judge, why_too_few, withheld
+from mmrbench.evaluation.verdict import Verdict, judge, why_too_few, withheld
 from mmrbench.evaluation.wording import Answers, in_words, without_figures
 from mmrbench.policy.calibration import Recipe
 from mmrbench.policy.trained import TrainedRouter
@@ -84,23 +84,20 @@ class Scores:
 
     @cached_property
     def answers(self) -> Answers:
-        trial = self.assessment.testing()
         if self.advice is None:
-            baseline = self.assessment.data.table.models[self._stay().models[0]]
-            return without_figures(baseline, self._why_unscored())
-        verdict = judge(trial, trial.comparison.gains()).verdict
-        return in_words(self.advice, self.goals, self.assessment.data, verdict)
+            return without_figures(self._baseline_name(), self._why_unscored())
+        return in_words(self.advice, self.goals, self.assessment.data, self._verdict.verdict)
 
     @cached_property
     def heldout(self) -> Heldout:
         assessment, advice = self.assessment, self.advice
         assert advice
         trial, repeats = assessment.testing(), self.repeats
-        gains, varies = trial.comparison.gains(), assessment.data.split.kind != "out"
+        varies = assessment.data.split.kind != "out"
         return Heldout(
-            gains=gains,
+            gains=trial.gains,
             test_groups=trial.effective_groups,
-            verdict=judge(trial, gains),
+            verdict=self._verdict,
             recommendation=figures.recommendation(advice, self.goals, self.answers.statement()),
             likely=Likely(chosen=advice.options[advice.likely], more_queries=advice.more_queries),
             options=list(advice.options.values()),
@@ -117,7 +114,7 @@ class Scores:
         if self.advice:
             parts = {**dump(paper_scores(trial)), "heldout": dump(self.heldout)}
         else:
-            baseline = data.table.models[self._stay().models[0]]
+            baseline = self._baseline_name()
             verdict, statement = withheld(self._why_unscored()), self.answers.statement()
             heldout = figures.unscored(verdict, statement, baseline, self.recipe.budget, self.goals)
             parts = {**nulls(PaperScores), "pareto": dump(Pareto([], [])), "heldout": heldout}
@@ -137,6 +134,13 @@ class Scores:
             },
             "warnings": [*data.warnings, *trial.router.warnings, *own],
         }
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return judge(self.assessment.testing())
+
+    def _baseline_name(self) -> str:
+        return self.assessment.data.table.models[baseline_of(self.assessment, self.goals)]
 
     def _warnings(self) -> list[str]:
         training, warnings = self.assessment.training, []

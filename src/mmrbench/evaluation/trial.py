@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 
 from mmrbench.evaluation.bootstrap import resampled_means
-from mmrbench.evaluation.gains import Comparison, compare
+from mmrbench.evaluation.estimate import Estimate
+from mmrbench.evaluation.gains import Comparison, Gains, compare
 from mmrbench.evaluation.prepared import Prepared
 from mmrbench.outcomes.gaps import filled_in
 from mmrbench.outcomes.splits import Fold
@@ -103,6 +104,10 @@ class Trial:
         return compare(self.policies, self.held_out, self.test.outcomes, self.groups, self.seed)
 
     @cached_property
+    def gains(self) -> Gains:
+        return self.comparison.gains()
+
+    @cached_property
     def calibration(self) -> Calibration:
         if self.deployed:
             return self.deployed
@@ -135,12 +140,19 @@ class Trial:
         """(rows, models) how much of each query goes to each model."""
         return np.eye(len(self.test.models))[choices]
 
-    def resampled(self, weights: Array) -> tuple[Array, Array]:
-        """Accuracy and mean cost under these weights, on the same samples as `comparison`."""
+    def resampled(self, *weights: Array) -> Outcomes:
+        """(samples, weightings) mean accuracy and cost, on the same samples as `comparison`."""
         truth = self.test.outcomes
-        got = Outcomes(*((weights * each).sum(1)[:, None] for each in (truth.quality, truth.cost)))
-        means = resampled_means({"got": got}, self.groups, self.seed)["got"]
-        return means.quality[:, 0], means.cost[:, 0]
+        quality, cost = (
+            np.column_stack([(each * cells).sum(axis=1) for each in weights])
+            for cells in (truth.quality, truth.cost)
+        )
+        return resampled_means({"got": Outcomes(quality, cost)}, self.groups, self.seed)["got"]
+
+    def saving(self, saved: Array, baseline: int) -> Estimate:
+        """What each sample saves on a query, as a share of the baseline's cost there."""
+        whole = self.comparison.models.cost[:, baseline]
+        return Estimate.of(np.divide(saved, whole, out=np.zeros_like(saved), where=whole > 0))
 
     def shares(self, weights: Array) -> dict[str, float]:
         return dict(zip(self.test.models, weights.mean(axis=0).tolist(), strict=True))

@@ -55,13 +55,13 @@ def withheld(reason: str | None) -> Verdict:
     return Verdict(None, reason, f"{VERDICTS[None]}: {reason}.")
 
 
-def judge(trial: Trial, gains: Gains) -> Verdict:
-    router, gain, too_few = trial.router, gains.over_mix.gain, why_too_few(trial)
+def judge(trial: Trial) -> Verdict:
+    router, gain, too_few = trial.router, trial.gains.over_mix.gain, why_too_few(trial)
     if router.sees_outcomes:
         return withheld(f"{router.name} is a yardstick that sees the test outcomes")
     if reason := trial.data.unfair or (too_few if _has_gaps(trial) else None):
         return withheld(reason)
-    verdict = verdict_of(gains, trial.effective_groups)
+    verdict = verdict_of(trial.gains, trial.effective_groups)
     detail = too_few or (
         f"averaged over all budgets, {router.name} differs from ignoring the query by "
         + gain.in_points()
