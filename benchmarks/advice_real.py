@@ -1,6 +1,6 @@
 """The advice from half of a real table's groups, carried out on the other half.
 
-python benchmarks/advice_real.py NAME.csv... [--seeds FIRST COUNT]
+python benchmarks/advice_real.py SOURCE_OR_CSV... [--seeds FIRST COUNT]
 
 Each query of the other half gets one model, as from a bundle. So "past" counts runs that lose more
 than a point there, whether the advice or that half's own luck is to blame.

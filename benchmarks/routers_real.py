@@ -1,6 +1,6 @@
 """Held-out `auc` of every router on real tables, with 20% of the groups for training.
 
-python benchmarks/routers_real.py NAME.csv... [--seeds FIRST COUNT] [--routers NAME...]
+python benchmarks/routers_real.py SOURCE_OR_CSV... [--seeds FIRST COUNT] [--routers NAME...]
 
 `saverouter` needs `pip install --no-deps saverouter`. It gets the text and image vectors side by
 side, its own defaults, and every model's outcome on every training row. `cmr` trains for the
