@@ -121,9 +121,14 @@ def agreement(rows: pd.DataFrame, work: Path, options: argparse.Namespace) -> No
 
 def siglip(rows: pd.DataFrame, work: Path, options: argparse.Namespace) -> None:
     files = [work / "first.csv", work / "baseline.npz"]
-    baseline = run(work, BASELINE, "siglip", *files, options.device, SIGLIP)
-    cold = ours(work, "first", "--clip-model", f"hf-hub:{SIGLIP}", *shared_flags(options))
-    print(f"{options.rows:,} rows, {SIGLIP}")
+    model = options.weights or SIGLIP
+    place = "local-dir" if options.weights else "hf-hub"
+    # This brings the libraries and weights into the page cache, so that neither side pays for that.
+    write_table(work / "one.csv", rows[:1])
+    run(work, BASELINE, "siglip", work / "one.csv", work / "one.npz", options.device, model)
+    baseline = run(work, BASELINE, "siglip", *files, options.device, model)
+    cold = ours(work, "first", "--clip-model", f"{place}:{model}", *shared_flags(options))
+    print(f"{options.rows:,} rows, {model}")
     print(re.search(r"Embedding on .*", cold.said)[0])
     print(f"baseline {baseline.times}")
     print(f"cold     {cold.times}  {baseline.seconds / cold.seconds:.2f}x the baseline")
@@ -166,7 +171,10 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     parser.add_argument("data_root", type=Path)
     parser.add_argument("--rows", type=int, default=1000, help="memory takes 3 and 30 times this")
-    parser.add_argument("--weights", help="a downloaded OpenCLIP tag or a file; by default seeded")
+    parser.add_argument(
+        "--weights",
+        help="speed: an OpenCLIP tag or file, not seeded ones; siglip: a model's folder",
+    )
     parser.add_argument("--device", default="cpu", help="for both sides: cpu, cuda or mps")
     parser.add_argument("--precision", default="auto", help="ours; the baseline's is float32")
     options = parser.parse_args()

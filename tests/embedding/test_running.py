@@ -21,10 +21,10 @@ from mmrbench.embedding.items import Item, chunks
 from mmrbench.embedding.record import EncoderSpec
 from mmrbench.errors import MmrbenchError
 from tests.embedding.tables import WEIGHT_FREE, make_rows
+from tests.support.gpu import needs_cuda
 
 CPU = torch.device("cpu")
 
-needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA GPU")
 needs_fork = pytest.mark.skipif(sys.platform != "linux", reason="decoders are processes on Linux")
 
 

@@ -22,6 +22,7 @@ from mmrbench.embedding.record import parse_record
 from mmrbench.embedding.settings import EmbedSettings
 from mmrbench.errors import MmrbenchError
 from tests.embedding.tables import assert_same_vectors, make_rows, rows_of
+from tests.support.gpu import needs_cuda
 
 FAMILIES = ["clip", "siglip", "siglip2"]
 TOWER = {
@@ -120,6 +121,17 @@ def test_the_vectors_are_transformers_own(family, folders, rows):
     found = embed_rows(rows, settings(f"local-dir:{folders[family]}", long_text="start"))
     assert_same_vectors(found, transformers_own(folders[family], rows), 1e-5)
     assert 0 < found.encoder["long_questions"] < len(rows)
+
+
+@needs_cuda
+@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_cuda_gives_transformers_own_vectors(family, precision, folders, rows):
+    on_cuda = {"device": "cuda", "precision": precision, "batch_size": 2, "long_text": "start"}
+    found = embed_rows(rows, settings(folders[family], **on_cuda))
+    expected = transformers_own(folders[family], rows)
+    for name in ("text_vectors", "image_vectors"):
+        assert (getattr(found, name) * getattr(expected, name)).sum(axis=1).min() > 0.999
 
 
 @pytest.mark.parametrize("family", FAMILIES)

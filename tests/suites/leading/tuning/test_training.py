@@ -19,6 +19,7 @@ from mmrbench.suites.leading.tuning.trainer import AdapterTrainer
 from mmrbench.suites.leading.tuning.training_set import read_training_set
 from tests.suites.leading.tuning.conftest import conversation, train_command, write_conversations
 from tests.support.asking import read_rows, write_catalog, write_rows
+from tests.support.gpu import DEVICES
 
 KILLED_IN_THE_FIFTH_STEP = """
 import itertools, os, signal
@@ -55,9 +56,10 @@ def journalled():
     return [json.loads(line) for line in Path("replies.journal").read_text().splitlines()]
 
 
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("name", ["qwen", "smol"])
-def test_the_tuned_model_gives_the_answer_that_it_was_taught(name, cli):
-    done = cli(*train_command("--max-steps", 30, model=name))
+def test_the_tuned_model_gives_the_answer_that_it_was_taught(name, device, cli):
+    done = cli(*train_command("--max-steps", 30, "--device", device, model=name))
     assert done.code == 0, done.err
     written = record()
     before, after = written["held_out_loss_before"], written["held_out_loss_after"]
