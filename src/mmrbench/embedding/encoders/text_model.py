@@ -6,21 +6,35 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoConfig
 
-from mmrbench.embedding.encoders.towers import Network, TextTower, Tokens
+from mmrbench.embedding.encoders.fetching import CLIP_FAMILY
+from mmrbench.embedding.encoders.towers import Network, TextTower
+from mmrbench.embedding.encoders.transformers_model import (
+    model_and_tokenizer,
+    quietly,
+    tokens_within,
+)
 from mmrbench.files import read_json
 
 USUAL_MAX_TOKENS = 512
 
 
+@quietly()
 def load_text_model(folder: Path) -> Network:
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
-    model = AutoModel.from_pretrained(folder, dtype=torch.float32, trust_remote_code=False)
+    config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
+    if config.model_type in CLIP_FAMILY:
+        raise ValueError(
+            "it is a CLIP-family model. Choose clip as the text encoder, and name the model with "
+            "--clip-model or embed.clip_model"
+        )
+    model, tokenizer = model_and_tokenizer(folder, config)
     positions = getattr(model.config, "max_position_embeddings", USUAL_MAX_TOKENS)
     limit = _config(folder / "sentence_bert_config.json").get("max_seq_length")
     limit = limit or min(USUAL_MAX_TOKENS, tokenizer.model_max_length, positions)
-    encoder = model.get_encoder() if model.config.is_encoder_decoder else model
+    # A T5 encoder that was saved alone is loaded with a decoder, which its config denies.
+    has_both = hasattr(model, "encoder") and hasattr(model, "decoder")
+    encoder = model.get_encoder() if config.is_encoder_decoder or has_both else model
     forward = partial(_forward, encoder, _pooling(_config(folder / "1_Pooling/config.json")))
     return Network(
         encoder, text=TextTower(partial(tokens_within, tokenizer, limit), limit, forward)
@@ -36,14 +50,6 @@ def _pooling(config: dict[str, Any]) -> str:
     flags = {"pooling_mode_cls_token": "cls", "pooling_mode_lasttoken": "lasttoken"}
     flagged = [mode for flag, mode in flags.items() if config.get(flag)]
     return flagged[0] if flagged else config.get("pooling_mode", "mean")
-
-
-def tokens_within(tokenizer: Any, limit: int, text: str) -> Tokens:
-    ids = tokenizer.encode(text, truncation=True, max_length=limit + 1)
-    if len(ids) > limit:
-        return Tokens(tokenizer.encode(text, truncation=True, max_length=limit), cut=True)
-    # A tokenizer that adds no marks of its own gives nothing for an empty text.
-    return Tokens(ids or [tokenizer.eos_token_id or 0], cut=False)
 
 
 def _forward(model: Any, pooling: str, ids: Tensor, lengths: Tensor) -> Tensor:

@@ -1,50 +1,31 @@
 """CLIP, SigLIP and SigLIP 2 in transformers' format, prepared by the checkpoint's own processor."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from PIL import Image
 from torch import Tensor
-from transformers import AutoConfig, AutoImageProcessor, AutoModel, AutoTokenizer, logging
+from transformers import AutoConfig, AutoImageProcessor
 
-from mmrbench.embedding.encoders.text_model import tokens_within
 from mmrbench.embedding.encoders.towers import ImageTower, Network, TextTower, shorten_strip
-from mmrbench.errors import some_of
+from mmrbench.embedding.encoders.transformers_model import (
+    model_and_tokenizer,
+    quietly,
+    tokens_within,
+)
 from mmrbench.records import Array
 
 
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """transformers warns of token ids in Google's own SigLIP configs, which nothing reads."""
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-
-
-@_quietly()
+@quietly()
 def load_transformers_clip(folder: Path, quick_gelu: bool | None) -> Network:
     """`quick_gelu` is None to keep the activation that the config names."""
     config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
     for tower in (config.text_config, config.vision_config):
         if quick_gelu not in (None, tower.hidden_act == "quick_gelu"):
             tower.hidden_act = "quick_gelu" if quick_gelu else "gelu"
-    model, loading = AutoModel.from_pretrained(
-        folder, config=config, dtype=torch.float32, output_loading_info=True
-    )
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    model, tokenizer = model_and_tokenizer(folder, config)
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
-    # transformers makes up for both of these, with random weights and an empty vocabulary.
-    if missing := loading["missing_keys"]:
-        raise ValueError(f"its weights lack {some_of(sorted(missing), 3)}")
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ValueError("its tokenizer's files are missing")
 
     limit = config.text_config.max_position_embeddings
     # SigLIP is read at the last position, and has only ever seen text padded to full length.
