@@ -1,7 +1,8 @@
-"""Loading in transformers' format, with tiny seeded text models."""
+"""Loading in transformers' format, with tiny seeded models."""
 
 import json
 
+import numpy as np
 import pytest
 import torch
 import transformers
@@ -57,6 +58,23 @@ def test_an_encoder_that_is_published_without_its_decoder_loads(folder):
     config = transformers.T5Config(vocab_size=7, d_model=8, d_kv=4, d_ff=8, num_layers=1)
     transformers.T5EncoderModel(config).save_pretrained(folder)
     assert by_text_model(folder).shape == (2, 8)
+
+
+def test_siglip_2_reads_lower_case_though_its_tokenizer_keeps_capitals(tmp_path):
+    vocab = numbered(["<pad>", "<eos>", "<bos>", "<unk>", "<mask>", "a", "A", "b"])
+    config = transformers.SiglipConfig(
+        text_config=TOWER | {"vocab_size": len(vocab)},
+        vision_config=TOWER | {"image_size": 8, "patch_size": 8},
+    )
+    torch.manual_seed(0)
+    transformers.SiglipModel(config).save_pretrained(tmp_path)
+    transformers.GemmaTokenizer(vocab=vocab, merges=[], padding_side="right").save_pretrained(
+        tmp_path
+    )
+    transformers.SiglipImageProcessor().save_pretrained(tmp_path)
+    small, capital, other = text_vectors(["a", "A", "b"], clip_model=str(tmp_path))
+    np.testing.assert_allclose(small, capital, atol=1e-6)
+    assert np.abs(small - other).max() > 1e-3
 
 
 def without_a_weight(folder):

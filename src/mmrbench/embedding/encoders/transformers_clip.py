@@ -8,7 +8,7 @@ from PIL import Image
 from torch import Tensor
 from transformers import AutoConfig, AutoImageProcessor
 
-from mmrbench.embedding.encoders.towers import ImageTower, Network, TextTower, shorten_strip
+from mmrbench.embedding.encoders.towers import ImageTower, Network, TextTower, Tokens, shorten_strip
 from mmrbench.embedding.encoders.transformers_model import (
     model_and_tokenizer,
     quietly,
@@ -28,12 +28,19 @@ def load_transformers_clip(folder: Path, quick_gelu: bool | None) -> Network:
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
 
     limit = config.text_config.max_position_embeddings
+    is_clip = config.model_type == "clip"
     # SigLIP is read at the last position, and has only ever seen text padded to full length.
-    padding = "longest" if config.model_type == "clip" else "max_length"
+    padding = "longest" if is_clip else "max_length"
     pad = partial(tokenizer.pad, padding=padding, max_length=limit, return_tensors="pt")
-    text = TextTower(partial(tokens_within, tokenizer, limit), limit, partial(_text, model, pad))
+    tokenize = partial(tokens_within if is_clip else _lower_case_tokens, tokenizer, limit)
+    text = TextTower(tokenize, limit, partial(_text, model, pad))
     image = ImageTower(partial(_prepare, processor), partial(_image, model, processor))
     return Network(model, text, image)
+
+
+def _lower_case_tokens(tokenizer: Any, limit: int, text: str) -> Tokens:
+    """Every SigLIP was trained on lower case, but SigLIP 2's tokenizer keeps capitals."""
+    return tokens_within(tokenizer, limit, text.lower())
 
 
 def _text(model: Any, pad: Any, ids: Tensor, lengths: Tensor) -> Tensor:
