@@ -37,6 +37,23 @@ def test_queries_need_no_models_and_no_unique_index():
     assert rows["dataset_idx"].tolist() == ["table_0", "table_1"]
 
 
+@pytest.mark.parametrize("stray", [None, "", "Total"])
+def test_queries_never_come_back_fewer_than_the_frames_rows(stray):
+    with pytest.raises(MmrbenchError, match=r"1 of the DataFrame's 3 rows hold no query.*row 1"):
+        queries_from_frame(pd.DataFrame({"question": ["Why?", stray, "How?"]}))
+
+
+def test_lists_made_from_several_image_columns_may_have_gaps():
+    images = pd.DataFrame({"first": ["a.png", None], "second": [None, None], "third": pd.NA})
+    frame = pd.DataFrame(GOOD | {"img_path": images.to_numpy().tolist()})
+    assert queries_from_frame(frame)["images"].tolist() == [["a.png"], []]
+
+
+def test_an_answer_may_be_a_dict_with_any_keys():
+    frame = pd.DataFrame(GOOD | {"answer": [{np.int64(1): np.int64(2)}, {(1, 2): "x"}]})
+    assert table_from_frame(frame).rows["answer"].tolist() == ['{"1": 2}', '{"(1, 2)": "x"}']
+
+
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
@@ -46,6 +63,10 @@ def test_queries_need_no_models_and_no_unique_index():
         (pd.DataFrame(GOOD).iloc[:0], "no rows"),
         (pd.DataFrame(GOOD).iloc[:, :1], "the DataFrame has no models"),
         (pd.DataFrame(GOOD | {"img_path": [Image.new("L", (1, 1)), ""]}), "Save the images"),
+        (pd.DataFrame(GOOD | {"img_path": [np.zeros((2, 2, 3)), ""]}), "type ndarray"),
+        (pd.DataFrame(GOOD | {"question": [b"Why?", b"How?"]}), "type bytes in 'question'"),
+        (pd.DataFrame(GOOD | {"question": [[{"content": "Why?"}]] * 2}), "type list in 'question'"),
+        (pd.DataFrame(GOOD).pivot(index="question", columns="m_cost"), "2 levels of column names"),
     ],
 )
 def test_a_bad_frame_is_refused(frame, message):
