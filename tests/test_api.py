@@ -49,6 +49,30 @@ def test_the_bundle_follows_the_recommendation(result, tmp_path):
     assert models.count("small") / 300 == pytest.approx(shares["small"], abs=0.03)
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+    control(60).to_csv("~/shop.csv")
+    result = mmrbench.evaluate("~/shop.csv", "knn", embed=WEIGHT_FREE)
+    result.report("~/report.html")
+    result.save("~/router")
+    assert sorted(path.name for path in home.iterdir()) == ["report.html", "router", "shop.csv"]
+
+
+@pytest.mark.parametrize("method", ["report", "save"])
+def test_a_result_is_written_only_to_a_path(method, result):
+    with pytest.raises(mmrbench.MmrbenchError, match="must be a path, and is of type NoneType"):
+        getattr(result, method)(None)
+
+
+def test_a_seed_from_a_column_of_floats_is_that_whole_number():
+    floating, whole = (
+        mmrbench.evaluate(control(60), "knn", seed=seed, embed=WEIGHT_FREE) for seed in (3.0, 3)
+    )
+    assert floating.predictions().equals(whole.predictions())
+
+
 def test_a_router_object_is_evaluated_but_left_unfitted_and_cannot_be_saved(tmp_path):
     router = ByFirstWord()
     result = mmrbench.evaluate(control(300), router, embed=WEIGHT_FREE)

@@ -1,12 +1,11 @@
 """One router on one table, start to finish, without DVC."""
 
 from collections.abc import Callable, Mapping
-from os import PathLike
-from pathlib import Path
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import pandas as pd
 
+from mmrbench.arguments import FilePath, as_path
 from mmrbench.console import log
 from mmrbench.embedding.embed import embed_rows
 from mmrbench.embedding.features import load_features
@@ -25,8 +24,6 @@ from mmrbench.outcomes.table import OutcomeTable
 from mmrbench.result import BenchmarkResult
 from mmrbench.routers._base import Router
 from mmrbench.routers._registry import make_router
-
-FilePath: TypeAlias = str | PathLike[str]
 
 
 def evaluate(
@@ -50,9 +47,13 @@ def evaluate(
 ) -> BenchmarkResult:
     """Find out what routing would save on your own outcome table, and how sure that is.
 
+    Embedding can take minutes. `logging.basicConfig(level="INFO")` shows its progress.
+
     Args:
         table: An outcome table, or its file: a `question` column, and `M_correct` and `M_cost` for
-            each model M. A DataFrame's image paths start from the working folder.
+            each model M. A DataFrame's image paths start from the working folder. Its rows are
+            numbered by position, from 0, in messages and in ids such as `table_0`, unless a column
+            or an index named `dataset_idx` gives the ids.
         router: A router's name, or an instance of a `Router` subclass, which is left unfitted.
         options: A named router's settings, as under `routers.<router>` in params.yaml.
         mode: What a named router sees in training and then in use: 1 text, 2 both, 3 image. The
@@ -80,16 +81,19 @@ def evaluate(
         result.save("router")
     """
     goals = Goals.among(locals(), "the goals")
-    name = "table" if isinstance(table, pd.DataFrame) else _path(table, "table").stem
+    given = (
+        table
+        if isinstance(table, pd.DataFrame)
+        else as_path(table, "table", "a DataFrame or a path")
+    )
+    name = "table" if isinstance(given, pd.DataFrame) else given.stem
 
     def load() -> OutcomeTable:
-        read = (
-            table_from_frame(table) if isinstance(table, pd.DataFrame) else read_table(Path(table))
-        )
+        read = table_from_frame(given) if isinstance(given, pd.DataFrame) else read_table(given)
         return combine({name: read}, missing)[0]
 
     how = _split_settings(split, train_fraction, seed).resolved(paper_protocol=False)
-    unfitted = _unfitted(router, options, mode, seed)
+    unfitted = _unfitted(router, options, mode, how.seed)
     return _run(name, load, unfitted, how, goals, features, embed, prices)
 
 
@@ -144,13 +148,11 @@ def run_benchmark(
         result.scores["metrics"]["nAUC"]
     """
     goals = Goals.among(locals(), "the goals")
-    how, unfitted = (
-        _split_settings(split, train_fraction, seed),
-        _unfitted(router, options, mode, seed),
-    )
+    how = _split_settings(split, train_fraction, seed)
+    unfitted = _unfitted(router, options, mode, how.seed)
 
     def load() -> OutcomeTable:
-        return load_datasets(_path(data_root, "data_root"), dataset, missing=missing)
+        return load_datasets(as_path(data_root, "data_root"), dataset, missing=missing)
 
     return _run(dataset, load, unfitted, how, goals, features, embed, prices)
 
@@ -171,13 +173,13 @@ def _run(
     if prices is not None:
         from mmrbench.evaluation.prices import repriced
 
-        table = repriced(table, _path(prices, "prices"))
+        table = repriced(table, as_path(prices, "prices"))
     if features is None:
         # A table that cannot be split is refused before the long step.
         split, vectors = split_table(table, how), embed_rows(table.rows, encoders)
         queries = vectors.queries_for(table.rows)
     else:
-        vectors = load_features(_path(features, "features"))
+        vectors = load_features(as_path(features, "features"))
         queries = vectors.queries_for(table.rows)
         split = split_table(table, how, queries.image_vectors)
     data = Prepared.of(table, queries, split, vectors.encoder, vectors.warnings)
@@ -206,10 +208,3 @@ def _unfitted(router: object, options: object, mode: int | None, seed: int) -> R
 def _split_settings(kind: str, train_fraction: object, seed: int) -> SplitSettings:
     how = {"kind": kind, "train_fraction": train_fraction, "seed": seed}
     return SplitSettings.parse(how, "the split")
-
-
-def _path(value: object, argument: str) -> Path:
-    if not isinstance(value, str | PathLike):
-        kinds = "a DataFrame or a path" if argument == "table" else "a path"
-        raise MmrbenchError(f"{argument} must be {kinds}, and is of type {type(value).__name__}")
-    return Path(value)

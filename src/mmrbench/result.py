@@ -1,13 +1,12 @@
 """What `evaluate` and `run_benchmark` return."""
 
 from functools import cached_property
-from os import PathLike
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from mmrbench.arguments import FilePath, as_path
 from mmrbench.errors import MmrbenchError
 from mmrbench.evaluation.detail import detail
 from mmrbench.evaluation.scores import Scores
@@ -72,7 +71,7 @@ class BenchmarkResult:
 
         return draw_figure(self._detailed)
 
-    def report(self, path: str | PathLike[str]) -> None:
+    def report(self, path: FilePath) -> None:
         """Write the HTML report, without the pipeline's leaderboard and studies.
 
         Args:
@@ -83,9 +82,9 @@ class BenchmarkResult:
         """
         from mmrbench.reporting.html import html_report
 
-        write_text(Path(path), html_report(self._detailed))
+        write_text(as_path(path, "path"), html_report(self._detailed))
 
-    def save(self, folder: str | PathLike[str]) -> None:
+    def save(self, folder: FilePath) -> None:
         """Write the router as a bundle, whose default budget is the one that was evaluated.
 
         Args:
@@ -104,7 +103,8 @@ class BenchmarkResult:
                 "class in a project's routers/NAME.py, or in the folder that MMRBENCH_ROUTERS "
                 "names, and evaluate it as NAME"
             )
-        save_bundle(Path(folder), self._scored.deployed(), self.scores["heldout"], refitted=False)
+        target = as_path(folder, "folder")
+        save_bundle(target, self._scored.deployed(), self.scores["heldout"], refitted=False)
 
     def __repr__(self) -> str:
         data, title = self.scores["data"], self._scored.answers.title
