@@ -147,6 +147,12 @@ def test_a_missing_commit_is_named(revision, publish):
     assert not Path("raw").exists()
 
 
+def test_a_shortened_commit_is_not_called_missing(publish):
+    publish("paretobandit")
+    with pytest.raises(MmrbenchError, match="only by all 40 digits"):
+        build("paretobandit", revision=paretobandit.REPOSITORY.commit[:7])
+
+
 def test_no_network_names_the_address_without_its_password_and_tries_no_other(publish, monkeypatch):
     publish("paretobandit")
     monkeypatch.setenv("no_proxy", "127.0.0.1")

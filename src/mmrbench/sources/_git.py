@@ -102,7 +102,7 @@ def _fetch(repository: Repository, address: str, tree: Path) -> str:
         _git(tree, "fetch", "--depth=1", "--filter=blob:none", "--", "origin", repository.commit)
     except _Unavailable as reason:
         if _NO_SUCH_REVISION.search(str(reason)):
-            raise _Unavailable(f"has no commit, tag or branch {repository.commit}") from None
+            raise _Unavailable(_lacks(repository.commit)) from None
         raise
     commit = _git(tree, "rev-parse", "FETCH_HEAD^{commit}")
     _git(tree, "read-tree", "-mu", commit)
@@ -110,6 +110,12 @@ def _fetch(repository: Repository, address: str, tree: Path) -> str:
     if absent := next((name for name in repository.files if not any(tree.glob(name))), None):
         raise _Unavailable(f"has no {absent!r} at {commit[:7]}, so its layout has changed")
     return commit
+
+
+def _lacks(revision: str) -> str:
+    if re.fullmatch("[0-9a-f]{4,39}", revision):
+        return f"has no tag or branch {revision}, and git fetches a commit only by all 40 digits"
+    return f"has no commit, tag or branch {revision}"
 
 
 def _git(folder: Path, *arguments: str) -> str:
