@@ -5,8 +5,10 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
+from mmrbench.serving.audit.saving import saving_of
 from mmrbench.serving.audit.sequence import compare_arms
 
 
@@ -91,6 +93,43 @@ def test_the_saving_rests_on_the_controls_bills_and_not_on_the_estimate(audit):
     assert (alone["saving"], alone["saving_basis"], alone["saving_low"]) == (0.5, "estimated", None)
     assert (alone["status"], alone["ratings_needed"]) == ("undecided", None)
     assert "--control" in alone["warnings"][0]
+
+
+def test_what_the_baseline_answered_saved_nothing_whatever_the_estimate(audit):
+    kept = {"chosen": "large", "model": "large", "cost": 30.0}
+    stayed = audit(trial(90, 0, 1, 1, control_share=0, **kept))
+    assert (stayed["saving"], stayed["saved_usd"], stayed["saving_basis"]) == (0, 0, "measured")
+    found = audit(trial(90, 10, 1, 1) + trial(90, 30, 1, 1, "kept", **kept))
+    assert (found["saved_usd"], found["saving"]) == pytest.approx((540, 540 / 3600))
+    assert [found["models"][name]["saving"] for name in ("small", "large")] == [0.6, 0]
+
+
+def test_each_models_saving_rests_on_the_bills_for_its_own_requests(audit):
+    overestimated = trial(90, 10, 1, 1, "x", chosen="medium", baseline_cost=40.0)
+    found = audit(trial(90, 10, 1, 1) + overestimated)
+    savings = [each["saving"] for each in (found, *found["models"].values())]
+    assert savings == pytest.approx([0.6] * 3)
+
+
+def test_bills_from_another_period_do_not_pass_for_a_measurement(audit):
+    shadow = trial(0, 900, 1, 1, "shadow", control_share=1, baseline_cost=10.0)
+    assert audit(shadow + trial(90, 10, 1, 1))["saving"] == pytest.approx(0.6)
+    even = trial(90, 90, 1, 1, "even", control_share=0.5, baseline_cost=10.0)
+    assert audit(even + trial(90, 10, 1, 1))["saving"] == pytest.approx(0.6)
+    launched = audit(trial(90, 10, 1, 1) + trial(900, 0, 1, 1, "launch", control_share=0))
+    assert (launched["saving_basis"], launched["saving_low"]) == ("estimated", None)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.9])
+def test_the_savings_interval_holds_however_large_the_control(share):
+    random, missed = np.random.default_rng(0), 0
+    same = {"answered": True, "chose_baseline": False, "control_share": share, "baseline_cost": 1}
+    for _ in range(60):
+        bills, control = random.exponential(2, 600), random.random(600) < share
+        columns = {"control": control, "by_baseline": control, "cost": np.where(control, bills, 1)}
+        found = saving_of(pd.DataFrame({"unit": range(600), **columns, **same}))
+        missed += not found.low <= 1 - 1 / bills[~control].mean() <= found.high
+    assert missed <= 3
 
 
 def test_the_ratings_that_it_asks_for_settle_it(audit):

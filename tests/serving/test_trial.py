@@ -48,9 +48,11 @@ def test_the_control_is_random_goes_to_the_baseline_and_is_outside_pacing(start)
 
 
 def test_a_shadow_run_sends_all_to_the_baseline_and_shows_what_would_be_saved(start, cli):
-    gateway = start(control=1, pacing=True)
+    gateway = start(entries={"large": {"tools": False}}, control=1, pacing=True)
     assert {gateway.ask(question).model for question in (EASY, HARD) * 5} == {"large"}
     assert [line["chosen"] for line in gateway.logged(10)] == ["small", "large"] * 5
+    assert gateway.ask(EASY, tools=TOOLS).model == "small"
+    gateway.logged(11)
     found = json.loads(cli("audit", gateway.service.settings.log, "--json").out)
     assert (found["status"], found["saving_basis"]) == ("undecided", "shadow")
     assert (found["saving"], found["saved_usd"]) == (pytest.approx(0.45), 0)

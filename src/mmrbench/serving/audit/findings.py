@@ -5,25 +5,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
-import numpy as np
 import pandas as pd
 
 from mmrbench.errors import MmrbenchError, some_of
 from mmrbench.importers.gateway_records import read_logs
-from mmrbench.serving.audit.sequence import (
-    Difference,
-    Sample,
-    Status,
-    compare_arms,
-    standard_errors,
-)
+from mmrbench.serving.audit.saving import Basis, Saving, saving_of
+from mmrbench.serving.audit.sequence import Difference, Sample, Status, compare_arms
 from mmrbench.serving.audit.traffic import Traffic, read_traffic
 
 USUAL_LIMIT = 0.01
 """For logs of 0.1, which do not give the bundle's own."""
-FEWEST_CONTROL_BILLS = 10
 NOTABLE_SHARE = 0.05
 """Of requests, past which an oddity gets a warning."""
 
@@ -55,20 +47,12 @@ class Audit(Figures):
     """docs/reference/gateway.md describes the keys."""
 
     ratings_needed: int | None
-    saving_basis: Literal["measured", "estimated", "shadow"] | None
+    saving_basis: Basis | None
     max_accuracy_drop: float
     baseline_model: str | None
     bundles: list[str]
     models: dict[str, Figures]
     warnings: list[str]
-
-
-@dataclass(frozen=True)
-class _Correction:
-    """The baseline's real bills in the control arm, over the gateway's estimates of them."""
-
-    factor: float = 1.0
-    half_width: float | None = None
 
 
 def audit(
@@ -93,24 +77,25 @@ def audit(
         raise MmrbenchError(f"{some_of(logs)}: there is no request for the model `auto`{when}")
     limits = max_accuracy_drop, traffic.latest.max_accuracy_drop, USUAL_LIMIT
     limit = next(each for each in limits if each is not None)
-    requests, correction = traffic.requests, _correction(traffic.requests)
-    overall = _figures(requests, correction, limit)
-    parts = {name: requests[requests["chosen"] == code] for name, code in traffic.models.items()}
-    by_size = sorted(parts, key=lambda name: (-len(parts[name]), name))
+    requests, saving = traffic.requests, saving_of(traffic.requests)
+    overall, models = _figures(requests, saving, limit), {}
+    for name, code in traffic.models.items():
+        part = requests[requests["chosen"] == code]
+        models[name] = _figures(part, saving_of(part, saving.factor), limit)
     units = _trial_units(requests)
     return Audit(
         **vars(overall),
         ratings_needed=_ratings_needed(units, limit) if overall.status == "undecided" else 0,
-        saving_basis=None if overall.saving is None else _basis(requests, correction),
+        saving_basis=saving.basis,
         max_accuracy_drop=limit,
         baseline_model=traffic.latest.baseline_model,
         bundles=sorted(traffic.bundles),
-        models={name: _figures(parts[name], correction, limit) for name in by_size},
+        models=dict(sorted(models.items(), key=lambda item: (-item[1].requests, item[0]))),
         warnings=list(_warnings(traffic, units)),
     )
 
 
-def _figures(requests: pd.DataFrame, correction: _Correction, limit: float) -> Figures:
+def _figures(requests: pd.DataFrame, saving: Saving, limit: float) -> Figures:
     change = _compare(_trial_units(requests), "score")
     rated = _units(requests).dropna(subset="score")
     if change:
@@ -118,16 +103,6 @@ def _figures(requests: pd.DataFrame, correction: _Correction, limit: float) -> F
     else:
         arms = rated["score"][~rated["control"]], rated["score"][rated["control"]]
         accuracies = [float(arm.mean()) if len(arm) else None for arm in arms]
-
-    routed = _priced(requests, control=False)
-    baseline_cost = correction.factor * float(routed["baseline_cost"].sum())
-    saving = low = high = None
-    if baseline_cost:
-        saving = 1 - float(routed["cost"].sum()) / baseline_cost
-        if correction.half_width is not None:
-            low, high = (1 - (1 - saving) * math.exp(s * correction.half_width) for s in (1, -1))
-    elif (shadowed := _priced(requests, control=True))["baseline_cost"].sum():
-        saving = 1 - float(shadowed["chosen_cost"].sum() / shadowed["baseline_cost"].sum())
     return Figures(
         status=change.status(limit) if change else "undecided",
         accuracy_change=change.value if change else None,
@@ -135,10 +110,10 @@ def _figures(requests: pd.DataFrame, correction: _Correction, limit: float) -> F
         accuracy_change_high=change.high if change else None,
         accuracy=accuracies[0],
         control_accuracy=accuracies[1],
-        saving=saving,
-        saving_low=low,
-        saving_high=high,
-        saved_usd=baseline_cost - float(routed["cost"].sum()),
+        saving=saving.share,
+        saving_low=saving.low,
+        saving_high=saving.high,
+        saved_usd=saving.usd,
         spend_usd=float(requests["cost"].sum()),
         requests=len(requests),
         control_requests=int(requests["control"].sum()),
@@ -162,30 +137,6 @@ def _trial_units(requests: pd.DataFrame) -> pd.DataFrame:
 def _compare(units: pd.DataFrame, column: str) -> Difference | None:
     known = units.dropna(subset=column)
     return compare_arms(*(known[name].to_numpy() for name in (column, "control", "control_share")))
-
-
-def _priced(requests: pd.DataFrame, *, control: bool) -> pd.DataFrame:
-    known = requests["answered"] & requests["cost"].notna() & requests["baseline_cost"].notna()
-    return requests[known & (requests["control"] == control)]
-
-
-def _correction(requests: pd.DataFrame) -> _Correction:
-    control = _priced(requests, control=True)
-    sums = control[control["by_baseline"]].groupby("unit")[["cost", "baseline_cost"]].sum()
-    billed, estimated = sums.to_numpy().T
-    if len(sums) < FEWEST_CONTROL_BILLS or not (billed.sum() and estimated.sum()):
-        return _Correction()
-    factor = billed.sum() / estimated.sum()
-    relative_error = np.linalg.norm(billed - factor * estimated) / billed.sum()
-    return _Correction(float(factor), standard_errors(len(sums)) * float(relative_error))
-
-
-def _basis(
-    requests: pd.DataFrame, correction: _Correction
-) -> Literal["measured", "estimated", "shadow"]:
-    if _priced(requests, control=False).empty:
-        return "shadow"
-    return "estimated" if correction.half_width is None else "measured"
 
 
 def _ratings_needed(units: pd.DataFrame, limit: float) -> int | None:
@@ -231,7 +182,10 @@ def _warnings(traffic: Traffic, units: pd.DataFrame) -> Iterator[str]:
     if len(traffic.baselines) > 1:
         yield f"the baseline model changed ({some_of(traffic.baselines)}): use --since"
     if unknown := (requests["answered"] & requests["baseline_cost"].isna()).sum():
-        yield f"{unknown:,} requests were logged by 0.1, with no baseline cost, and show no saving"
+        yield (
+            f"{unknown:,} requests are left out of the saving: the baseline model could not serve "
+            "them, or 0.1 logged them"
+        )
     if traffic.estimated_bills > NOTABLE_SHARE * len(requests):
         yield f"{traffic.estimated_bills:,} bills are estimates: their providers gave no full usage"
     if traffic.stray_ratings:

@@ -5,7 +5,7 @@ from mmrbench.printing import NO_FIGURE, Table, figure, table_text
 from mmrbench.serving.audit.findings import Audit, Figures
 
 _BASES = {
-    "measured": "by the control slice's bills",
+    "measured": "by its real bills",
     "estimated": "by an estimate of its bills, with too few in a control slice to check it",
     "shadow": "by estimates alone",
 }

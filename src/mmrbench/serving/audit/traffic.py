@@ -12,7 +12,8 @@ import pandas as pd
 
 from mmrbench.importers.gateway_records import FeedbackLine, Ratings, RequestLine
 
-_COLUMNS = ("unit", "chosen", "control", "control_share", "answered", "failed", "by_baseline")
+_FLAGS = ("control", "answered", "failed", "by_baseline", "chose_baseline")
+_COLUMNS = ("unit", "chosen", "control_share", *_FLAGS)
 _COSTS = ("cost", "baseline_cost", "chosen_cost")
 _NOT_AUDITED = -1
 
@@ -63,7 +64,7 @@ def read_traffic(lines: Iterable[RequestLine | FeedbackLine], since: datetime | 
             scores[row_of[request_id]] = score
     columns = _COLUMNS + _COSTS
     numbers = pd.DataFrame(np.frombuffer(values).reshape(rows, len(columns)), columns=columns)
-    flags = dict.fromkeys(("control", "answered", "failed", "by_baseline"), bool)
+    flags = dict.fromkeys(_FLAGS, bool)
     traffic.requests = numbers.astype({"unit": int, "chosen": int, **flags}).assign(score=scores)
     return traffic
 
@@ -71,11 +72,12 @@ def read_traffic(lines: Iterable[RequestLine | FeedbackLine], since: datetime | 
 def _numbers(line: RequestLine) -> tuple[float, ...]:
     costs = line.cost, line.baseline_cost, line.chosen_cost
     return (
-        line.arm == "control",
         line.control_share,
+        line.arm == "control",
         line.outcome == "answered",
         line.outcome in ("failed", "refused"),
         line.model == line.baseline_model,
+        line.chosen == line.baseline_model,
         *(nan if cost is None else cost for cost in costs),
     )
 

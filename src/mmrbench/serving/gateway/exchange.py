@@ -227,7 +227,9 @@ class Exchange(Response):
             models = self._chooser.bundle.models
             # Before this bill is learnt from: the audit checks these estimates against such bills.
             costs = dict(zip(models, booking.ledger.estimate(booking.prediction), strict=True))
-            line.baseline_cost = float(costs[str(line.baseline_model)])
+            # A trial leaves out what the baseline could not serve, and so does its saving.
+            if line.control_share or not self._service.settings.control:
+                line.baseline_cost = float(costs[str(line.baseline_model)])
             line.chosen_cost = float(costs[str(line.chosen)])
             model = models.index(call.upstream.name)
             booking.settle(model, line.usage, line.cost, whole=call.finished)
