@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from mmrbench import run_benchmark
 from mmrbench.outcomes.reading import read_table
 from mmrbench.serving.gateway.affinity import CONVERSATION_HEADER
-from tests.serving.plain import EASY, HARD, data_url, eventually, png, with_images
+from tests.serving.plain import EASY, HARD, WEIGHT_FREE, data_url, eventually, png, with_images
+from tests.support.project import add_own_router
 from tests.support.provider import Answer, error, usage
 
 TOOLS = [{"type": "function", "function": {"name": "add"}}]
@@ -159,12 +161,15 @@ def test_captures_become_a_table_and_what_cannot_be_asked_again_is_counted(start
     gateway.ask(with_images(EASY, "https://host.example/a.png"))
     gateway.ask("", messages=[user(EASY), {"role": "assistant", "content": "3"}, user("Why?")])
     gateway.ask([*with_images(EASY), {"type": "input_audio", "input_audio": {}}])
-    eventually(lambda: len(list(folder.glob("req_*"))) == 6)
+    gateway.ask("", messages=[user([{"type": "file", "file": {}}]), system])
+    gateway.ask("word " * 30_000)
+    eventually(lambda: len(list(folder.glob("req_*"))) == 8)
     modes = {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()}
     assert (stat.S_IMODE(folder.stat().st_mode), modes) == (0o700, {0o600})
 
     done = cli("import", "gateway", tmp_path / "log.jsonl", "--capture", folder, "--out", out)
-    for reason in ("1 with tools", "2 with an image by URL", "1 with earlier turns", "1 of 2"):
+    reasons = "1 with tools", "3 with an image by URL", "1 with earlier turns", "1 with a question"
+    for reason in (*reasons, "1 of 2"):
         assert reason in done.err
     table = read_table(out, replies=True)
     first = table.rows.iloc[0]
@@ -227,6 +232,24 @@ def test_a_reload_of_new_prices_keeps_the_ledger_and_moves_traffic_at_once(start
     gateway.service.reload()
     assert (gateway.metric("pacing_debt"), gateway.metric("model_ready")) == (debt, 2)
     assert gateway.ask(EASY).model == "medium"
+
+
+def test_a_reload_never_runs_a_new_bundle_on_the_old_code(start, plain_root, tmp_path, monkeypatch):
+    monkeypatch.setenv("MMRBENCH_ROUTERS", str(tmp_path))
+    add_own_router(tmp_path, ".", ".")
+    folder, trained = tmp_path / "router", ("plain", "by_length")
+    run_benchmark(plain_root, *trained, embed=WEIGHT_FREE).save(folder)
+    gateway = start(bundle=folder)
+    (tmp_path / "_words.py").write_text("def is_long(text): return len(text.split()) > 4")
+    gateway.service.reload()
+    before = gateway.send("/health").json
+    assert before["warnings"] == []
+
+    run_benchmark(plain_root, *trained, embed=WEIGHT_FREE, budget=0.7).save(folder)
+    gateway.service.reload()
+    after = gateway.send("/health").json
+    assert after["bundle"] == before["bundle"]
+    assert "_words.py" in after["warnings"][0] and "Restart" in after["warnings"][0]
 
 
 def test_a_bad_reload_leaves_the_old_in_place_and_says_so(start, bundle_folder, tmp_path, caplog):

@@ -20,7 +20,7 @@ from mmrbench.outcomes import scorers
 from mmrbench.outcomes.builder import Result, build_table
 from mmrbench.outcomes.question import Question
 from mmrbench.outcomes.table import Marks, OutcomeTable
-from mmrbench.providers.messages import Conversation
+from mmrbench.providers.messages import MAX_ROUTED_CHARACTERS, Conversation
 from mmrbench.providers.pricing import Charge
 
 _OTHER_FILES = ("file", "input_audio", "audio_url", "video_url")
@@ -97,8 +97,13 @@ def _question(capture: Capture, store: ImageStore) -> Question:
         raise _CannotBeAskedAgain("with tools")
     if sum(role not in ("system", "developer") for role in roles) > 1:
         raise _CannotBeAskedAgain("with earlier turns")
-    parts = conversation.messages[-1].get("content")
-    attached = isinstance(parts, list) and any(p.get("type") in _OTHER_FILES for p in parts)
+    if len(conversation.question) >= MAX_ROUTED_CHARACTERS:  # It has been cut there.
+        raise _CannotBeAskedAgain(
+            f"with a question of {MAX_ROUTED_CHARACTERS:,} characters or more"
+        )
+    contents = [message.get("content") for message in conversation.messages]
+    parts = [part for content in contents if isinstance(content, list) for part in content]
+    attached = any(part.get("type") in _OTHER_FILES for part in parts)
     if attached or conversation.why_images_are_unseen:
         raise _CannotBeAskedAgain("with an image by URL, or a file of another kind")
     try:

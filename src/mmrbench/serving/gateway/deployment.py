@@ -1,11 +1,15 @@
 """A bundle and a config, checked and ready to route. A reload replaces the whole of it at once."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Self
 
 from mmrbench.embedding.record import describe_encoder, is_ours
-from mmrbench.errors import MmrbenchError
+from mmrbench.errors import MmrbenchError, some_of
+from mmrbench.fingerprints import file_digest
 from mmrbench.providers.catalog import ModelEntry
+from mmrbench.routers._own import OwnRouters
+from mmrbench.routers._registry import router_files
 from mmrbench.serving.bundle import Bundle
 from mmrbench.serving.gateway.affinity import ModelMemory
 from mmrbench.serving.gateway.chooser import Chooser
@@ -38,6 +42,8 @@ class Deployment:
             catalog, needed, before.upstreams if before else {}
         )
         same = before if before and before.bundle.fingerprint == bundle.fingerprint else None
+        imported = before._imported if before else {}
+        self._imported: dict[Path, str] = imported if same else _with_code_of(bundle, imported)
         predictor = same.chooser.predictor if same else self._predictor(before)
         self.ledger: Ledger = Ledger(bundle, catalog, settings, same.ledger if same else None)
         memory = before.chooser.memory if before else ModelMemory()
@@ -77,3 +83,15 @@ class Deployment:
             encoder = self.bundle.encoder
         trained.router.predict(encoder.encode([""], [[]]))
         return Predictor(trained.router, encoder, self._settings.max_megapixels)
+
+
+def _with_code_of(bundle: Bundle, imported: dict[Path, str]) -> dict[Path, str]:
+    """Add the digests of the router's files. Python imports each once, and misses later edits."""
+    files = router_files(bundle.trained.router.name, OwnRouters.here()).values()
+    code = {path: file_digest(path) for path in files}
+    if changed := [path for path in code if imported.get(path, code[path]) != code[path]]:
+        raise MmrbenchError(
+            f"{some_of(changed)} changed after the gateway started, and a reload reads no code. "
+            "Restart the gateway"
+        )
+    return imported | code
