@@ -129,6 +129,32 @@ def test_ones_own_stages_and_edits_to_the_pipeline_are_kept(cli):
     assert "publish" in run(".", "dvc stage list --name-only")
 
 
+def test_a_dep_follows_its_file_or_goes_with_its_folder(cli):
+    add_own_router(Path("src/mmrbench"))
+    Path("src/shop/uploads").mkdir(parents=True)
+    Path("src/shop/app.py").touch()
+    deps = "[src, stages, ./src/mmrbench/routers/_words.py]"
+    edit("dvc.yaml", "\nplots:", f"\n  mine:\n    cmd: make\n    deps: {deps}\nplots:")
+    assert cli("upgrade").code == 0
+    assert stages()["mine"]["deps"] == ["src", "routers", "mmrbench.lock", "routers/_words.py"]
+    assert Path("src/shop/uploads").is_dir()
+
+
+@pytest.mark.parametrize(
+    ("file", "code", "missing"),
+    [
+        ("src/mmrbench/routers/_a.py", "from . import knn\nimport {}", "mmrbench.graders.letters"),
+        ("src/mmrbench/routing/a.py", "from .. import x\nimport {}", "mmrbench.graders.letters"),
+        ("stages/a.py", "from mmrbench.evaluation import fitted", "mmrbench.evaluation.fitted"),
+        ("stages/a.py", "from {} import main", "stages.train"),
+    ],
+)
+def test_an_import_that_will_fail_is_named_in_any_form(cli, file, code, missing):
+    Path(file).write_text(code.format(missing))
+    [warning] = [line for line in cli("upgrade").err.splitlines() if "warning" in line]
+    assert f"a.py imports {missing}, which" in warning
+
+
 @pytest.mark.parametrize(
     ("old", "new", "key"),
     [
@@ -136,8 +162,9 @@ def test_ones_own_stages_and_edits_to_the_pipeline_are_kept(cli):
         ("  shared:\n", "  shared:\n    frozen: true\n", "stages.shared"),
         ("\nplots:", "\n  code:\n    cmd: make\nplots:", "stages.code"),
         ("\nplots:", "\n  again:\n    cmd: python -m stages.split\nplots:", "stages.again.cmd"),
+        ("\nplots:", "\n  lint:\n    cmd: ruff src/mmrbench/routers\nplots:", "stages.lint.cmd"),
     ],
-    ids=["command", "removed stage", "taken name", "removed script"],
+    ids=["command", "removed stage", "taken name", "removed script", "moved file"],
 )
 def test_an_edit_that_cannot_be_merged_is_named_and_kept(cli, old, new, key):
     edit("dvc.yaml", old, new)

@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -13,12 +14,18 @@ from mmrbench.files import replacing, write_text
 from mmrbench.fingerprints import imports_of
 from mmrbench.folders import copy_file
 from mmrbench.pin import LIBRARY_COPY, PIN, Pin, first_pin, is_clone
-from mmrbench.pipeline.upgrade_plan import FINGERPRINTS_OF_0_1, PARAMS, PIPELINE, UpgradePlan
-from mmrbench.routers._own import PROJECT_ROUTERS, OwnRouters
+from mmrbench.pipeline.upgrade_plan import (
+    EMPTIED,
+    FINGERPRINTS_OF_0_1,
+    PARAMS,
+    PIPELINE,
+    STAGES,
+    UpgradePlan,
+)
+from mmrbench.routers._own import OLD_HELPERS, PACKAGE, PROJECT_ROUTERS, OwnRouters
 from mmrbench.version import __version__
 
 BACKUPS = "before-upgrade"
-EMPTIED = (LIBRARY_COPY, LIBRARY_COPY.parent, Path("stages"))
 
 
 def upgrade(folder: Path, *, dry_run: bool = False, force: bool = False) -> None:
@@ -117,25 +124,40 @@ def _apply(plan: UpgradePlan) -> None:
         write_text(folder / name, text)
     for name in (*plan.moves, *plan.removals, *FINGERPRINTS_OF_0_1):
         (folder / name).unlink(missing_ok=True)
-    for path in EMPTIED:
-        _remove_empty_folders(folder / path)
+    _remove_empty_folders(folder)
     plan.new.save(folder / PIN)
 
 
-def _remove_empty_folders(top: Path) -> None:
-    for bytecode in list(top.rglob("__pycache__")):
-        shutil.rmtree(bytecode, ignore_errors=True)
-    for path in (*sorted(top.rglob("*"), reverse=True), top):
+def _remove_empty_folders(folder: Path) -> None:
+    """What lies beside the library in `src` is the user's, even an empty folder."""
+    inner = sorted(path for top in (LIBRARY_COPY, STAGES) for path in (folder / top).rglob("*"))
+    for path in (*reversed(inner), *(folder / top for top in EMPTIED)):
+        if path.name == "__pycache__":
+            shutil.rmtree(path, ignore_errors=True)
         with suppress(OSError):
             path.rmdir()
 
 
 def _warn_of_missing_imports(folder: Path) -> None:
     own = OwnRouters(((folder / PROJECT_ROUTERS).resolve(),))
-    for top in (PROJECT_ROUTERS, "stages", "tests"):
+    for top in (PROJECT_ROUTERS, STAGES, "tests"):
         for path in sorted((folder / top).rglob("*.py")):
             with suppress(MmrbenchError):
-                modules = {name.rpartition(".")[0] for name in imports_of(path)}
-                for module in sorted(modules):
-                    if module.startswith("mmrbench.") and not own.file_of(module):
-                        log.warning("%s imports %s, which this version lacks", path, module)
+                for module in _missing_imports(path, folder, own):
+                    log.warning("%s imports %s, which this version lacks", path, module)
+
+
+def _missing_imports(path: Path, folder: Path, own: OwnRouters) -> Iterator[str]:
+    top, *inner = path.relative_to(folder).parent.parts
+    if top == PROJECT_ROUTERS.name:
+        top = "mmrbench.routing" if inner == [OLD_HELPERS] else ".".join([PACKAGE, *inner])
+    names = imports_of(path, top)
+    # The end of `from a import b` may be a module or not, which only the files of 0.1 can tell.
+    packages, of_0_1 = {name.rpartition(".")[0] for name in names}, first_pin().files
+    for name in sorted(set(names)):
+        file = f"{name.replace('.', '/')}.py"
+        if name.startswith("mmrbench.") and (name in packages or f"src/{file}" in of_0_1):
+            if not own.file_of(name):
+                yield name
+        elif file in of_0_1 and not (folder / file).exists():
+            yield name

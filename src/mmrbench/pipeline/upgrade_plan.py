@@ -20,6 +20,9 @@ PARAMS, PIPELINE = layout.PARAMS.name, layout.PIPELINE.name
 # Where a project of 0.1 has the user's routers and their helpers, and where they go.
 OWN_CODE = {"routers": PROJECT_ROUTERS, "routing": PROJECT_ROUTERS / OLD_HELPERS}
 FINGERPRINTS_OF_0_1 = ("data/shared.txt", "data/prepared/routing.txt")
+STAGES = Path("stages")
+EMPTIED = (LIBRARY_COPY, LIBRARY_COPY.parent, STAGES)
+"""The folders of 0.1's code, which go unless the user has files there."""
 
 
 @dataclass
@@ -128,19 +131,28 @@ class UpgradePlan:
         """The `code` stage watches what our stages import, the user's helpers included."""
         if dep in self.moves and not dep.endswith(".py"):
             return [self.moves[dep]]
-        return [] if _in_library_copy(dep) else [dep]
+        return [] if Path(dep).is_relative_to(LIBRARY_COPY) else [dep]
 
     def _adapt_own_stage(self, name: str, stage: Any) -> None:
         def successors(dep: str) -> list[str]:
-            if dep in self.moves:
-                return [self.moves[dep]]
-            gone = _in_library_copy(dep) or dep in (*self.removals, *FINGERPRINTS_OF_0_1)
-            return [PROJECT_ROUTERS.name, PIN.name] if gone else [dep]
+            if moved := self.moves.get(Path(dep).as_posix()):
+                return [moved]
+            return [PROJECT_ROUTERS.name, PIN.name] if self._removes(Path(dep)) else [dep]
 
         _replace_deps(stage, successors)
-        scripts = re.findall(r"\bstages[./](\w+)", str(stage.get("cmd")))
-        if any(f"stages/{script}.py" in self.removals for script in scripts):
+        command = str(stage.get("cmd"))
+        files = [f"stages/{script}.py" for script in re.findall(r"\bstages[./](\w+)", command)]
+        files += re.findall(rf"\b{LIBRARY_COPY.as_posix()}[\w./-]*", command)
+        if any(self._removes(Path(file)) for file in files):
             self.pipeline_conflicts.append(f"stages.{name}.cmd")
+
+    def _removes(self, path: Path) -> bool:
+        gone = {*self.moves, *self.removals, *FINGERPRINTS_OF_0_1}
+        if path.is_relative_to(LIBRARY_COPY) or path.as_posix() in gone:
+            return True
+        return path in EMPTIED and all(
+            (path / name).as_posix() in gone for name in files_under(self.folder / path)
+        )
 
     def _reruns(self, before: Any, after: Any, routers: list[str]) -> list[str]:
         """The stages whose definition, code or params change."""
@@ -177,10 +189,6 @@ def _replace_deps(stage: Any, successors: Callable[[str], list[str]]) -> None:
     deps = [new for dep in stage.get("deps") or () for new in successors(str(dep))]
     if deps != (stage.get("deps") or []):
         stage["deps"] = list(dict.fromkeys(deps))
-
-
-def _in_library_copy(dep: str) -> bool:
-    return Path(dep).is_relative_to(LIBRARY_COPY)
 
 
 def _header(pipeline: str) -> str:
