@@ -163,13 +163,14 @@ def test_captures_become_a_table_and_what_cannot_be_asked_again_is_counted(start
     gateway.ask([*with_images(EASY), {"type": "input_audio", "input_audio": {}}])
     gateway.ask("", messages=[user([{"type": "file", "file": {}}]), system])
     gateway.ask("word " * 30_000)
-    eventually(lambda: len(list(folder.glob("req_*"))) == 8)
+    gateway.ask(" ")
+    eventually(lambda: len(list(folder.glob("req_*"))) == 9)
     modes = {stat.S_IMODE(path.stat().st_mode) for path in folder.iterdir()}
     assert (stat.S_IMODE(folder.stat().st_mode), modes) == (0o700, {0o600})
 
     done = cli("import", "gateway", tmp_path / "log.jsonl", "--capture", folder, "--out", out)
     reasons = "1 with tools", "3 with an image by URL", "1 with earlier turns", "1 with a question"
-    for reason in (*reasons, "1 of 2"):
+    for reason in (*reasons, "1 with no text", "1 of 2"):
         assert reason in done.err
     table = read_table(out, replies=True)
     first = table.rows.iloc[0]

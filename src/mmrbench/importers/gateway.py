@@ -110,6 +110,8 @@ def _question(capture: Capture, store: ImageStore) -> Question:
         images = conversation.inline_images()
     except UnreadableImage:
         raise _CannotBeAskedAgain("with an unreadable image") from None
+    if not (images or conversation.question.strip()):
+        raise _CannotBeAskedAgain("with no text or image")
     return Question(
         id=capture.id,
         text=conversation.question,
