@@ -57,7 +57,10 @@ def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
     result = mmrbench.evaluate("~/shop.csv", "knn", embed=WEIGHT_FREE)
     result.report("~/report.html")
     result.save("~/router")
-    assert sorted(path.name for path in home.iterdir()) == ["report.html", "router", "shop.csv"]
+    # matplotlib makes hidden folders there, if this is its first import.
+    assert {path.name for path in home.glob("[!.]*")} == {"report.html", "router", "shop.csv"}
+    mmrbench.load_bundle("~/router").recalibrated("~/shop.csv").save("~/again")
+    assert mmrbench.load_bundle(home / "again").manifest.recalibrated_on == 60
 
 
 @pytest.mark.parametrize("method", ["report", "save"])
@@ -101,6 +104,11 @@ def test_a_router_object_is_evaluated_but_left_unfitted_and_cannot_be_saved(tmp_
 def test_bad_input_is_one_kind_of_error(table, options, message):
     with pytest.raises(mmrbench.MmrbenchError, match=message):
         mmrbench.evaluate(table, embed=WEIGHT_FREE, **options)
+
+
+def test_a_data_set_must_be_named(tmp_path):
+    with pytest.raises(mmrbench.MmrbenchError, match="dataset must be a name"):
+        mmrbench.run_benchmark(tmp_path, None)
 
 
 def test_a_table_with_no_complete_row_gives_a_bundle_that_stays(tmp_path):

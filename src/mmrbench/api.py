@@ -1,6 +1,6 @@
 """One router on one table, start to finish, without DVC."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import pandas as pd
@@ -148,6 +148,8 @@ def run_benchmark(
         result.scores["metrics"]["nAUC"]
     """
     goals = Goals.among(locals(), "the goals")
+    if not isinstance(dataset, str | Sequence):
+        raise MmrbenchError(f"dataset must be a name, and is of type {type(dataset).__name__}")
     how = _split_settings(split, train_fraction, seed)
     unfitted = _unfitted(router, options, mode, how.seed)
 

@@ -107,6 +107,19 @@ def test_a_dataframe_is_routed_and_recalibrated_on_as_its_file_is(bundle_folder,
             bundle.route_table(wrong)
 
 
+@pytest.mark.parametrize(
+    ("wrong", "cause"),
+    [
+        ({"budget": "half"}, "budget must be a number, but is str"),
+        ({"exclude": None}, "cannot exclude"),
+        ({"features": 3}, "features must be a path"),
+    ],
+)
+def test_an_argument_of_the_wrong_type_is_named(wrong, cause, bundle_folder):
+    with pytest.raises(MmrbenchError, match=cause):
+        load_bundle(bundle_folder).route_table(pd.DataFrame({"question": [HARD]}), **wrong)
+
+
 def test_route_prints_a_line_for_a_question_and_for_each_row(cli, bundle_folder, tmp_path):
     (tmp_path / "a.png").write_bytes(png())
     [line] = lines(cli("route", bundle_folder, "--question", HARD, "--image", tmp_path / "a.png"))

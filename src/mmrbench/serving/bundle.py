@@ -1,15 +1,17 @@
 """A saved router, and the calls that route with it."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mmrbench.arguments import FilePath, as_path
 from mmrbench.console import log
 from mmrbench.embedding.record import is_ours
 from mmrbench.errors import MmrbenchError, some_of
@@ -24,8 +26,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from mmrbench.embedding.live import LiveEncoder
-
-FilePath: TypeAlias = str | os.PathLike[str]
 
 ENOUGH_TO_RECALIBRATE = 200
 
@@ -199,7 +199,7 @@ class Bundle:
         Example:
             >>> router.save("deploy/router")
         """
-        write_bundle(Path(folder), self.trained, self.manifest)
+        write_bundle(as_path(folder, "folder"), self.trained, self.manifest)
 
     def plan(self, budget: float | None) -> Plan:
         """How a budget is met, with one warning if it is out of reach.
@@ -211,6 +211,8 @@ class Bundle:
             >>> router.plan(0.5).target  # the cost of a query
             0.0006
         """
+        if not isinstance(budget, Real | None):
+            raise MmrbenchError(f"the budget must be a number, but is {type(budget).__name__}")
         budget = self.manifest.budget if budget is None else budget
         calibration = self.trained.calibration.for_budget(budget)
         plan = calibration.plan(budget)
@@ -243,7 +245,8 @@ class Bundle:
             >>> router.allowed("large")
             array([False,  True])
         """
-        excluded = [exclude] if isinstance(exclude, str) else list(exclude)
+        is_one = isinstance(exclude, str) or not isinstance(exclude, Iterable)
+        excluded = [exclude] if is_one else list(exclude)
         if unknown := [name for name in excluded if name not in self.models]:
             raise MmrbenchError(
                 f"cannot exclude {some_of(unknown)}: the models are {some_of(self.models, 20)}"
@@ -283,12 +286,12 @@ class Bundle:
         from mmrbench.outcomes.frames import queries_from_frame
         from mmrbench.outcomes.reading import read_queries
 
-        is_file = isinstance(table, str | os.PathLike)
-        rows = read_queries(Path(table)) if is_file else queries_from_frame(table)
+        is_file = isinstance(table, str | PathLike)
+        rows = read_queries(as_path(table, "table")) if is_file else queries_from_frame(table)
         if features is None:
             queries = making.from_rows(rows, self.encoder)
         else:
-            queries = making.from_features(rows, Path(features), self.trained)
+            queries = making.from_features(rows, as_path(features, "features"), self.trained)
         return rows["dataset_idx"].tolist(), queries
 
 
@@ -306,9 +309,10 @@ def load_bundle(folder: FilePath, *, device: str = "auto") -> Bundle:
         >>> mmrbench.load_bundle("router").models
         ('large', 'small')
     """
-    trained, manifest, fingerprint = read_bundle(Path(folder))
-    _check_predicts(trained, folder)
-    return Bundle(trained, manifest, device, f"{Path(folder).resolve().name}@{fingerprint}")
+    path = as_path(folder, "folder")
+    trained, manifest, fingerprint = read_bundle(path)
+    _check_predicts(trained, path)
+    return Bundle(trained, manifest, device, f"{path.resolve().name}@{fingerprint}")
 
 
 def save_bundle(
@@ -325,7 +329,7 @@ def save_bundle(
         )
 
 
-def _check_predicts(trained: TrainedRouter, folder: FilePath) -> None:
+def _check_predicts(trained: TrainedRouter, folder: Path) -> None:
     """A user's own router may have been rewritten since its arrays were saved."""
     name = trained.router.name
     try:
