@@ -158,6 +158,7 @@ def test_a_log_of_one_model_reaches_a_router(project, follow, cli):
     heldout = evaluate(project)
     advice = heldout["recommendation"]
     assert (heldout["verdict"], advice["kind"], advice["status"]) == ("pays", "router", "confirmed")
+    assert advice["statement"].startswith(first(FROM_LOGS, "Route").code.strip())
 
     follow(first(FROM_LOGS, "mmrbench export"))
     photo = next((project / "data/local/support/images").iterdir())
@@ -186,7 +187,7 @@ def test_thumbs_give_no_verdict_until_they_are_regraded(project, follow, provide
 
 
 def test_adding_a_model(project, follow, provider):
-    entry, sample, _, _, larger_sample = blocks("docs/guides/adding-a-model.md")
+    entry, sample, _, finding, larger_sample = blocks("docs/guides/adding-a-model.md")
     with (project / "models.yaml").open("a") as models:
         models.write(entry.code.replace(ADDRESS, provider.url))
     follow(sample)
@@ -201,6 +202,7 @@ def test_adding_a_model(project, follow, provider):
     )
     assert newcomer["takes_from"]["large"] > 0.2
     assert newcomer["further_saving_low"] > 0
+    assert newcomer["statement"] == " ".join(finding.code.split())
     assert "Does medium earn a place?" in (project / "reports/report.html").read_text()
     follow(first(FROM_LOGS, "mmrbench export"))
 
@@ -210,7 +212,7 @@ def test_adding_a_model(project, follow, provider):
 
 
 def test_a_halved_price_gives_the_metrics_of_a_table_collected_at_it(project, follow, provider):
-    prices, what_if, _, adopt = blocks("docs/guides/changing-prices.md")
+    prices, what_if, diff, adopt = blocks("docs/guides/changing-prices.md")
     reproduce(project)
     run_stages(project, "code", "check")
     run(project, "dvc commit --force")
@@ -221,6 +223,8 @@ def test_a_halved_price_gives_the_metrics_of_a_table_collected_at_it(project, fo
     assert {"prices", "train@knn", "report"} <= stages_run(printed)
     assert not {"download", "merge", "split", "embed"} & stages_run(printed)
     assert (project / TABLE).read_bytes() == table
+    for row in diff.code.splitlines():
+        assert " ".join(row.split()) in " ".join(printed.split()), printed
     repriced = metrics(project)
     assert repriced != before
     run_block(adopt, project)
