@@ -116,7 +116,10 @@ class Run:
     said_saving: float
     saving: float
     past_limit: bool
+    gain_error: float
     gain_covered: bool
+    gain_overstated: bool
+    """The whole interval lies above the truth."""
     change_covered: bool
     pays: bool
 
@@ -150,6 +153,8 @@ def simulate(seed: int, router: str, newcomer: bool) -> Run:
         said_saving=said.saving.value,
         saving=float(saving),
         past_limit=bool(change < -LIMIT - 1e-9),
+        gain_error=said_gain.value - gain,
+        gain_overstated=gain < said_gain.low - 1e-9,
         gain_covered=said_gain.low - 1e-9 <= gain <= said_gain.high + 1e-9,
         change_covered=bool(
             said.accuracy_change.low - 1e-9 <= change <= said.accuracy_change.high + 1e-9
@@ -166,13 +171,14 @@ def summary(runs: pd.DataFrame) -> pd.DataFrame:
     }
     parts |= {name: runs[runs[name]] for name in ("signal", "grouped", "heavy", "lucky")}
     parts["advice is not stay"] = runs[runs["kind"] != "stay"]
-    shares = ["past_limit", "gain_covered", "change_covered", "pays", "said_saving", "saving"]
+    shares = ["past_limit", "gain_error", "gain_covered", "gain_overstated", "change_covered"]
+    shares += ["pays", "said_saving", "saving"]
     rows = {
         name: {"tables": len(part), **part[shares].mean()}
         for name, part in parts.items()
         if len(part)
     }
-    return pd.DataFrame(rows).T.round(3)
+    return pd.DataFrame(rows).T.round(4)
 
 
 def main() -> None:

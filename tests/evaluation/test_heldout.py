@@ -87,6 +87,23 @@ def test_under_cross_mix_gains_nothing_over_itself_among_models_that_tie():
     assert [figures[key] for key in ("gain_low", "gain", "gain_high")] == [0, 0, 0]
 
 
+@pytest.mark.parametrize("cost_spread", [0, 1])
+def test_under_cross_mix_is_the_straight_line_that_every_fold_gives(cost_spread):
+    """Each fold prefers b, by a margin of its own. Pooled by λ, the line would sag."""
+    rng = np.random.default_rng(0)
+    cost = rng.lognormal(0, cost_spread, (300, 2)) * [1, 5]
+    table = table_of(rng.random((300, 2)) < [0.4, 0.7], cost)
+    figures = heldout(table, noise(300), "mix", "cross")
+    assert figures["mix"] == pytest.approx(table.outcomes.quality.mean(), abs=1e-12)
+
+
+def test_under_cross_a_perfect_router_gains_the_mean_of_its_folds_triangles():
+    trial, scores = evaluated(*easy_and_hard(), "knn", "cross")
+    hard, fold = 1 - trial.test.outcomes.quality[:, 0], trial.held_out.fold
+    shares = (np.bincount(fold, hard) / np.bincount(fold))[fold]
+    assert scores["heldout"]["gain"] == pytest.approx(np.mean(shares * (1 - shares) / 2), abs=2e-4)
+
+
 def test_cross_tests_every_row_and_so_narrows_the_interval():
     rng = np.random.default_rng(0)
     table, queries = easy_and_hard()

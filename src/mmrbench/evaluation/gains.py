@@ -1,15 +1,19 @@
 """What a router gains on held-out rows over baselines that ignore the query."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mmrbench.evaluation.bootstrap import RESAMPLES, resampled_means
 from mmrbench.evaluation.curves import Curves
 from mmrbench.evaluation.estimate import INLINE, Estimate
+from mmrbench.evaluation.fold_curves import by_budget
 from mmrbench.policy.choice import Policies, chosen_outcomes
 from mmrbench.policy.fits import Predictions
 from mmrbench.records import Array, Outcomes
+
+# However large a lead is, some of each fold's choices between models rest on its rows' luck.
+ALWAYS_BY_CHANCE = 0.25
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,9 @@ class Comparison:
     """The router's own model shares at each λ, dealt out regardless of the query."""
     cost_only: Curves
     """The router's predicted costs, with each model's mean training quality."""
+    router_by_lambda: Curves
+    mix_by_lambda: Curves
+    """With the folds pooled by λ, as the options' figures are. See `fold_curves`."""
     across_folds: bool
 
     def auc(self, curves: Curves) -> Array:
@@ -50,12 +57,13 @@ class Comparison:
         """The difference between two `auc`s.
 
         Across folds, what one fold learns by chance from another is learnt in return, and no
-        resample shows that. It doubles the variance where a lead is all chance, and matters ever
-        less as the lead grows beyond its standard error.
+        resample shows that. It doubles the variance where a lead is all chance, and matters less
+        as the lead grows beyond its standard error.
         """
         samples = ahead - behind
         variance = samples[1:].var()
         by_chance = variance / (variance + samples[0] ** 2 / 2) if variance else 0.0
+        by_chance = ALWAYS_BY_CHANCE + (1 - ALWAYS_BY_CHANCE) * by_chance
         return Estimate.of(samples, (1 + by_chance) ** 0.5 if self.across_folds else 1.0)
 
     def gain(self) -> Gain:
@@ -78,28 +86,35 @@ def compare(
     seed: int,
     resamples: int = RESAMPLES,
 ) -> Comparison:
-    """`mix` knows what each fold's router knew, and `shuffled` no fold's means at all.
-
-    A fold's training means lean away from its held-out rows. That lean counts against a router and
-    `mix` alike, and a router that only escapes it by chance does not beat `shuffled`.
-    """
-    choices, means_of = policies.choose_all(held_out.predicted), held_out.fold_means
+    """`mix` knows what each fold's router knew, and `shuffled` no fold's means at all."""
+    means_of, across_folds = held_out.fold_means, len(held_out.fold_means) > 1
     cost_only = Outcomes(means_of.quality[held_out.fold], held_out.predicted.cost)
-    per_row = {
-        "models": truth,
-        "router": chosen_outcomes(truth, choices),
-        "mix": chosen_outcomes(truth, policies.choose_all(means_of)[held_out.fold]),
-        "cost_only": chosen_outcomes(truth, policies.choose_all(cost_only)),
+    choices = {
+        "router": policies.choose_all(held_out.predicted),
+        "mix": policies.choose_all(means_of)[held_out.fold],
+        "cost_only": policies.choose_all(cost_only),
     }
-    means = resampled_means(per_row, groups, seed, resamples)
-    models, count = means["models"], truth.cost.shape[1]
-    shares = np.array([np.bincount(column, minlength=count) for column in choices.T]) / len(truth)
+    per_row = {name: chosen_outcomes(truth, chosen) for name, chosen in choices.items()}
+    means = resampled_means({"models": truth, **per_row}, groups, seed, resamples)
+    models = means.pop("models")
+    curves = by_lambda = {name: Curves.through(points) for name, points in means.items()}
+    if across_folds:
+        curves = by_budget(truth, choices, held_out.fold, groups, seed, resamples)
+        curves = {
+            name: replace(each, unconstrained=by_lambda[name].unconstrained)
+            for name, each in curves.items()
+        }
+    count = truth.cost.shape[1]
+    uses = np.array([np.bincount(column, minlength=count) for column in choices["router"].T])
+    shares = uses.T / len(truth)
     return Comparison(
         models=models,
         best_model=policies.best_model,
-        router=Curves.through(means["router"]),
-        mix=Curves.through(means["mix"]),
-        shuffled=Curves.through(Outcomes(models.quality @ shares.T, models.cost @ shares.T)),
-        cost_only=Curves.through(means["cost_only"]),
-        across_folds=len(means_of) > 1,
+        router=curves["router"],
+        mix=curves["mix"],
+        shuffled=Curves.through(Outcomes(models.quality @ shares, models.cost @ shares)),
+        cost_only=curves["cost_only"],
+        router_by_lambda=by_lambda["router"],
+        mix_by_lambda=by_lambda["mix"],
+        across_folds=across_folds,
     )

@@ -104,7 +104,7 @@ def at_budget(trial: Trial, recipe: Recipe) -> AtBudget:
         spend_per_1000=PER * float(cost[0]),
         accuracy=float(accuracy[0]),
         versus_best=Estimate.of(accuracy - comparison.models.quality[:, best]),
-        versus_mix=Estimate.of(accuracy - comparison.mix.at(cost[:, None])[:, 0]),
+        versus_mix=Estimate.of(accuracy - comparison.mix_by_lambda.at(cost[:, None])[:, 0]),
         shares=trial.shares(weights),
     )
 

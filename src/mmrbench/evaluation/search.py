@@ -103,10 +103,10 @@ class Search:
 
     def router_leads(self) -> bool:
         """One lucky budget is not enough: the router must lead `mix` over the whole range."""
-        trial = self.trial
-        cost = trial.comparison.models.cost[:1]
+        trial, comparison = self.trial, self.trial.comparison
+        cost = comparison.models.cost[:1]
         costs = np.linspace(cost[0, trial.open_models].min(), cost[0, trial.best_model], 50)
-        lead = trial.comparison.router.at(costs)[0] - trial.comparison.mix.at(costs)[0]
+        lead = comparison.router_by_lambda.at(costs)[0] - comparison.mix_by_lambda.at(costs)[0]
         return bool(lead.mean() > self._noise)
 
     def more_queries(self, likely: Found) -> int | None:
