@@ -22,6 +22,8 @@ WIDE, NARROW = (8.4, 5.2), (4.2, 5.4)
 MOST_NAMES = {WIDE: 12, NARROW: 5}
 PIXELS_PER_LETTER = 7.5
 LONGEST_NAME = {WIDE: 32, NARROW: 22}
+# Room for the names of the cheapest and the dearest model.
+SIDE_MARGIN = {WIDE: 0.2, NARROW: 0.14}
 # Beyond this ratio of dearest to cheapest, the cheap models pile up on a linear axis.
 LOG_AXIS_RATIO = 10
 BLUE, ORANGE, INK, GREY, GOLD = "#1f62b5", "#c2570c", "#1c2330", "#a8afb9", "#f5c518"
@@ -53,7 +55,7 @@ def draw_figure(scores: dict[str, Any], size: tuple[float, float] = WIDE) -> Fig
         cost, accuracy = points.T
         axes.scatter(cost[named], accuracy[named], s=20, color=INK, zorder=4, label="single model")
         axes.scatter(np.delete(cost, named), np.delete(accuracy, named), s=12, color=GREY, zorder=2)
-        _draw_frame(axes, scores, cost)
+        _draw_frame(axes, scores, cost, SIDE_MARGIN[size])
         figure.legend(loc="lower center", ncols=1 if narrow else 3, frameon=False, fontsize=8)
         names = [_shortened(models[at]["name"], LONGEST_NAME[size]) for at in named]
         _name_points(axes, names, points[named], np.vstack([points, lines]))
@@ -158,7 +160,7 @@ def _shortened(name: str, longest: int) -> str:
     return name if len(name) <= longest else f"{name[:half]}…{name[1 - half :]}"
 
 
-def _draw_frame(axes: Axes, scores: dict[str, Any], costs: Array) -> None:
+def _draw_frame(axes: Axes, scores: dict[str, Any], costs: Array, side_margin: float) -> None:
     marks = marks_of(scores)
     notes = [marks.cost_unit] if marks.cost_unit else []
     if costs.min() > 0 and costs.max() > LOG_AXIS_RATIO * costs.min():
@@ -173,7 +175,7 @@ def _draw_frame(axes: Axes, scores: dict[str, Any], costs: Array) -> None:
     axes.set_ylabel("Accuracy", labelpad=1)
     axes.grid(color="0.92")
     axes.set_axisbelow(True)
-    axes.margins(0.14, 0.08)
+    axes.margins(side_margin, 0.08)
     axes.autoscale_view()
     title = f"{scores['router']} on {scores['data']['test_rows']:,} test queries"
     if "newcomers" in scores["heldout"]:
