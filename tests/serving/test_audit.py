@@ -111,6 +111,22 @@ def test_each_models_saving_rests_on_the_bills_for_its_own_requests(audit):
     assert savings == pytest.approx([0.6] * 3)
 
 
+@pytest.mark.parametrize("outcome", ["failed", "refused"])
+def test_a_bill_for_no_answer_counts_against_its_arm(outcome, audit):
+    answers = trial(90, 10, 1, 1)
+    found = audit(answers + trial(45, 0, 1, 1, "lost", rated=(0, 0), outcome=outcome))
+    assert (found["saved_usd"], found["saving"]) == pytest.approx((360, 0.4))
+    alike = audit(answers + trial(45, 5, 1, 1, "lost", rated=(0, 0), outcome=outcome))
+    assert (alike["saved_usd"], alike["saving"]) == pytest.approx((810, 0.6))
+
+
+def test_a_hang_up_and_a_failure_in_the_shadow_change_no_saving(audit):
+    left = trial(45, 0, 1, 1, "left", rated=(0, 0), outcome="abandoned")
+    assert audit(trial(90, 10, 1, 1) + left)["saving"] == pytest.approx(0.6)
+    lost = trial(0, 45, 1, 1, "lost", rated=(0, 0), control_share=1, outcome="failed")
+    assert audit(trial(0, 90, 1, 1, control_share=1) + lost)["saving"] == pytest.approx(0.5)
+
+
 def test_bills_from_another_period_do_not_pass_for_a_measurement(audit):
     shadow = trial(0, 900, 1, 1, "shadow", control_share=1, baseline_cost=10.0)
     assert audit(shadow + trial(90, 10, 1, 1))["saving"] == pytest.approx(0.6)
@@ -123,7 +139,8 @@ def test_bills_from_another_period_do_not_pass_for_a_measurement(audit):
 @pytest.mark.parametrize("share", [0.1, 0.9])
 def test_the_savings_interval_holds_however_large_the_control(share):
     random, missed = np.random.default_rng(0), 0
-    same = {"answered": True, "chose_baseline": False, "control_share": share, "baseline_cost": 1}
+    same = {"answered": True, "failed": False, "chose_baseline": False}
+    same |= {"control_share": share, "baseline_cost": 1}
     for _ in range(60):
         bills, control = random.exponential(2, 600), random.random(600) < share
         columns = {"control": control, "by_baseline": control, "cost": np.where(control, bills, 1)}

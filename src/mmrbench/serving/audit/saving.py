@@ -33,8 +33,8 @@ class Saving:
 
 def saving_of(requests: pd.DataFrame, usual_factor: float = 1.0) -> Saving:
     """`usual_factor` corrects the estimates if these requests have too few control bills."""
-    priced = requests["answered"] & requests["cost"].notna() & requests["baseline_cost"].notna()
-    routed, control = (requests[priced & (requests["control"] == arm)] for arm in (False, True))
+    priced = _priced(requests)
+    routed, control = priced[~priced["control"]], priced[priced["control"]]
     if routed.empty:
         if not (total := control["baseline_cost"].sum()):
             return Saving()
@@ -57,6 +57,17 @@ def saving_of(requests: pd.DataFrame, usual_factor: float = 1.0) -> Saving:
         1 - spend / (billed + factor * math.exp(sign * half_width) * estimated) for sign in (-1, 1)
     )
     return Saving("measured", share, low, high, usd, factor)
+
+
+def _priced(requests: pd.DataFrame) -> pd.DataFrame:
+    """A call that failed keeps its bill, and replaces nothing that another model would have billed.
+
+    A hang-up is left out: it is the client's doing, and the estimates are of whole answers.
+    """
+    priced = requests[requests["answered"] | requests["failed"]]
+    priced = priced.dropna(subset=["cost", "baseline_cost"])
+    priced.loc[priced["failed"], ["baseline_cost", "chosen_cost"]] = 0.0
+    return priced
 
 
 def _correction(control: pd.DataFrame, moved: pd.DataFrame) -> tuple[float, float] | None:
