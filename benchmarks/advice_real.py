@@ -45,7 +45,7 @@ def halves(real: RealTable, seed: int) -> list[dict[str, object]]:
         change = got.quality.mean() - truth.quality[:, advice.baseline].mean()
         saving = 1 - got.cost.mean() / truth.cost[:, advice.baseline].mean()
         figures = {
-            "said": option.saving.value,
+            "promised": option.saving.value,
             "saving": saving,
             "points": 100 * change,
             "past": change < -0.01,
@@ -64,10 +64,10 @@ def main() -> None:
         for seed in seeds(options)
         for run in halves(real, seed)
     )
-    means = {name: (name, "mean") for name in ("said", "saving", "points", "past", "routes")}
+    means = {name: (name, "mean") for name in ("promised", "saving", "points", "past", "routes")}
     ranges = {"least": ("saving", "min"), "most": ("saving", "max")}
-    print(runs.groupby(["advice", "table"], sort=True).agg(**means, **ranges).round(3).to_string())
-    print(runs.groupby("advice").agg(**means).round(3).to_string())
+    print(runs.groupby(["advice", "table"], sort=True).agg(**means, **ranges).round(4).to_string())
+    print(runs.groupby("advice").agg(**means).round(4).to_string())
 
 
 if __name__ == "__main__":
