@@ -12,22 +12,14 @@ from safetensors.torch import load_file, save_file
 
 from mmrbench import devices
 from mmrbench.embedding.embed import embed_rows
-from mmrbench.embedding.features import Features, save_features
+from mmrbench.embedding.features import save_features
 from mmrbench.embedding.settings import EmbedSettings
 from mmrbench.errors import MmrbenchError
+from tests.embedding.open_clip_loop import usual_loop
 from tests.embedding.tables import assert_same_vectors, rows_of, write_csv
 
 # With the two end marks, 75 words fill the context exactly. "!" is the token that pads.
 AWKWARD = ["", "!", "Really!", "a <end_of_text> b", "cat " * 75, "cat " * 76, "word " * 2000]
-
-
-def usual_loop(rows, name, weights, **options):
-    model, _, transform = open_clip.create_model_and_transforms(name, str(weights), **options)
-    pixels = torch.stack([transform(Image.open(images[0])) for images in rows["images"]])
-    tokens = open_clip.get_tokenizer(name)(rows["question"].tolist())
-    with torch.no_grad():
-        text, image = model.eval().encode_text(tokens, True), model.encode_image(pixels, True)
-    return Features(rows["dataset_idx"], text.numpy(), image.numpy())
 
 
 def tiny(weights, **more):

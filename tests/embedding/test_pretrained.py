@@ -1,4 +1,4 @@
-"""MiniLM and ResNet-18 with their real weights, and other text models that the test writes."""
+"""CLIP, MiniLM and ResNet-18 with their real weights, and text models that the test writes."""
 
 import json
 
@@ -14,14 +14,13 @@ from mmrbench.embedding.settings import EmbedSettings
 from mmrbench.embedding.weights import identify, requested_encoders
 from mmrbench.errors import MmrbenchError
 from mmrbench.outcomes.reading import read_queries
-from tests.embedding.tables import rows_of
+from tests.embedding.open_clip_loop import usual_loop
+from tests.embedding.tables import assert_same_vectors, rows_of
 
 
-@pytest.fixture
-def pretrained():
-    settings = EmbedSettings(text="openllm", image="resnet18.a1_in1k", precision="float32")
+def skipping_without_weights(settings):
     try:
-        for spec in requested_encoders(settings)[:2]:
+        for spec in requested_encoders(settings.resolved())[:2]:
             identify(spec, Notes())
     except MmrbenchError as error:
         if "cannot be had" not in str(error):
@@ -30,15 +29,35 @@ def pretrained():
     return settings
 
 
-def test_like_questions_and_like_drawings_are_near(pretrained, tmp_path):
+@pytest.fixture
+def pretrained():
+    settings = EmbedSettings(text="openllm", image="resnet18.a1_in1k", precision="float32")
+    return skipping_without_weights(settings)
+
+
+@pytest.fixture
+def drawings(tmp_path):
     for name, shape, width in [("0", "ellipse", 4), ("1", "ellipse", 6), ("2", "rectangle", 4)]:
         image = Image.new("RGB", (200, 200), "white")
         getattr(ImageDraw.Draw(image), shape)((30, 30, 170, 170), outline="black", width=width)
         image.save(tmp_path / f"{name}.png")
+    return [[tmp_path / f"{n}.png"] for n in range(3)]
+
+
+def test_the_default_encoder_gives_open_clips_vectors_also_in_bfloat16(drawings):
+    default = skipping_without_weights(EmbedSettings(device="cpu", precision="float32"))
+    rows = rows_of(["A circle.", "A thick circle.", "A square."], drawings)
+    expected = usual_loop(rows, "ViT-B-32-quickgelu", "openai")
+    assert_same_vectors(embed_rows(rows, default), expected, 1e-5)
+
+    rough = embed_rows(rows, default.model_copy(update={"precision": "bfloat16"}))
+    for name in ("text_vectors", "image_vectors"):
+        assert (getattr(rough, name) * getattr(expected, name)).sum(axis=1).min() > 0.9995
+
+
+def test_like_questions_and_like_drawings_are_near(pretrained, drawings):
     questions = ["How many cars are there?", "Count the automobiles.", "Integrate this. " * 700]
-    features = embed_rows(
-        rows_of(questions, [[tmp_path / f"{n}.png"] for n in range(3)]), pretrained
-    )
+    features = embed_rows(rows_of(questions, drawings), pretrained)
     for first, like, unlike in (features.text_vectors, features.image_vectors):
         assert first @ like > first @ unlike + 0.05
     assert features.warnings[0].startswith("1 of 3 questions are longer")

@@ -17,6 +17,7 @@ from mmrbench.embedding.encoders import workers
 from mmrbench.embedding.encoders.batches import image_batch, text_batches
 from mmrbench.embedding.encoders.clip import load_clip
 from mmrbench.embedding.encoders.running import Runner
+from mmrbench.embedding.encoders.towers import Network
 from mmrbench.embedding.items import Item, chunks
 from mmrbench.embedding.record import EncoderSpec
 from mmrbench.errors import MmrbenchError
@@ -42,6 +43,16 @@ def images(rows):
 
 def vectors(batches):
     return np.array([result.vector for batch in batches for result in batch])
+
+
+def test_only_the_projection_of_patches_stays_in_float32():
+    patches, stem = torch.nn.Conv2d(3, 4, 8, stride=8), torch.nn.Conv2d(3, 4, 7, stride=2)
+    pixels = torch.linspace(-2, 2, 3 * 16 * 16).view(1, 3, 16, 16)
+    exact = patches(pixels)
+    Network(torch.nn.ModuleList([patches, stem])).move_to(CPU, torch.bfloat16)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert torch.equal(patches(pixels), exact)
+        assert stem(pixels).dtype == torch.bfloat16
 
 
 def with_memory_for(network, most):
