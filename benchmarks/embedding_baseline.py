@@ -62,7 +62,9 @@ def siglip(device: str, name: str):
     )
 
     def encode_texts(texts):
-        tokens = processor(text=texts, padding="max_length", truncation=True, return_tensors="pt")
+        # SigLIP 2 was trained on lower case, and its processor leaves that to the caller.
+        lower = [text.lower() for text in texts]
+        tokens = processor(text=lower, padding="max_length", truncation=True, return_tensors="pt")
         return model.get_text_features(**tokens.to(device)).pooler_output
 
     return (
