@@ -8,7 +8,9 @@ install: .venv/.installed
 repro: install
 	.venv/bin/dvc repro
 
+# Tests start many processes, and under PYTHONDONTWRITEBYTECODE each would compile the package anew.
 test: install
+	.venv/bin/python -m compileall -q src/mmrbench
 	.venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup $(ARGS)
 
 lint: install
